@@ -33,7 +33,7 @@ def test_error_classes(name, bases):
         lambda: audit(applicants(), group="no such column"),
         lambda: audit(applicants(), group="gender", k=0),
         lambda: audit(applicants(), group="gender", k=5, resamples=100).find("no such metric"),
-        lambda: Reranker(),
+        lambda: Reranker().fit(applicants(), group="gender"),
         lambda: Reranker(min_impact=2),
         lambda: BalancedSLIM().set_params(no_such_parameter=1),
         lambda: model("recommender").recommend("stranger", unknown="error"),

@@ -68,7 +68,7 @@ def by_user(table, order):
 
 
 def counted(table, fixed, users=None, by_position=False, relevant=None):
-    """The figures of `Totals` for these users, by their definitions."""
+    """The figures of `CostTotals` for these users, by their definitions."""
     pools = by_user(table.filter(pl.col("score") > -math.inf), lambda row: -row["score"])
     shown = by_user(fixed, lambda row: row["rank"])
     discounts = [1 / math.log2(rank + 2) for rank in range(K)]

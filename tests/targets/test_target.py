@@ -153,7 +153,6 @@ def test_a_saved_model_is_a_target(tmp_path):
 @pytest.mark.parametrize(
     ("target", "message"),
     [
-        (Target(), "state a target: min_impact="),
         ({"min_impact": 0.8}, "takes a Target or the path of one, not a dict"),
         (Target(min_impact=0.8, checks="scoring_impact_ratio"), "cannot hold scoring_impact_ratio"),
         (Target(min_impact=0.8, columns={"selected": "hired"}), "is about decisions"),
@@ -164,6 +163,13 @@ def test_a_saved_model_is_a_target(tmp_path):
 def test_a_reranker_refuses_a_target_that_an_audit_would_read_otherwise(target, message):
     with pytest.raises(InputError, match=message):
         Reranker(target=target)
+
+
+def test_a_reranker_with_no_constraint_is_only_for_a_sweep():
+    reranker = Reranker(target=Target())
+    for use in (lambda: reranker.fit("no such file.csv"), reranker.live):
+        with pytest.raises(InputError, match="state a target: min_impact="):
+            use()
 
 
 def test_a_target_cannot_be_changed_through_its_keywords():

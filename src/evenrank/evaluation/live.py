@@ -28,7 +28,7 @@ from evenrank.models.live.lists.stream import Stream, read_stream, take_in_sides
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.reranker.cost.accounting import named_providers, solved_parts
-from evenrank.models.reranker.cost.figures import Totals
+from evenrank.models.reranker.cost.figures import CostTotals
 from evenrank.models.reranker.cost.ledger import Ledger
 from evenrank.models.reranker.cost.of_lists import ListCosts
 from evenrank.models.reranker.cost.plain_top import PlainTop
@@ -54,7 +54,7 @@ class ReplayTrace(NamedTuple):
 
     looks: list[tuple[Check, ...]]
     score: float
-    cost: Totals | None
+    cost: CostTotals | None
 
     @property
     def checks(self) -> tuple[Check, ...]:

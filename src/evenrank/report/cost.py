@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evenrank.errors import capitalised, option, plural
-from evenrank.models.reranker.cost.figures import Cost, ProviderChange, Totals
+from evenrank.models.reranker.cost.figures import Cost, CostTotals, ProviderChange
 from evenrank.report.document import Block, Table, Text, cell_text, worst_rows
 
 _MOST_GROUPS, _MOST_PROVIDERS = 8, 3
@@ -12,7 +12,7 @@ _BY_TOP_SCORE = ("Lowest fifth", "Second", "Third", "Fourth", "Highest fifth")
 _ORDINALS = ("lowest", "second", "third", "fourth", "highest")
 _UNKNOWN = "(unknown)"
 
-Row = tuple[str, Totals]
+Row = tuple[str, CostTotals]
 
 
 def cost_blocks(cost: Cost, k: int, lead: str = "") -> list[Block]:
@@ -80,17 +80,17 @@ def percent(share: float | None, sign: str = "") -> str | None:
     return f"{share:{sign}.{2 if abs(rounded) < 0.001 else 1}%}"
 
 
-def changed_share(totals: Totals) -> str | None:
+def changed_share(totals: CostTotals) -> str | None:
     """The rows changed, as a part of the slots."""
     return percent(totals.rows_changed / totals.slots) if totals.slots else None
 
 
-def _burden(totals: Totals) -> float:
+def _burden(totals: CostTotals) -> float:
     """The loss, since a small group's change in NDCG rests on a few hits and is mostly noise."""
     return totals.loss or 0.0
 
 
-def ndcg_change(totals: Totals) -> float | None:
+def ndcg_change(totals: CostTotals) -> float | None:
     """NDCG has a true zero, so a share of it means something."""
     if not totals.ndcg_before or totals.ndcg_after is None:
         return None

@@ -3,7 +3,7 @@
 from evenrank.errors import capitalised
 from evenrank.evaluation.reranker_sweep.results import NO_TARGET, RerankerEvaluation, Setting
 from evenrank.keywords import NO_LIMIT
-from evenrank.models.reranker.cost.figures import Cost, Totals
+from evenrank.models.reranker.cost.figures import Cost, CostTotals
 from evenrank.report.cost import changed_share, ndcg_change, percent, worst_payer
 from evenrank.report.document import Bullets, Document, Heading, Table, Text, Verdict
 from evenrank.report.reranking import add_reranking, reranking_headline
@@ -69,7 +69,7 @@ def _payer_tables(settings: list[Setting]) -> list[Table]:
     return [Table(columns, rows, "Who pays most, by the loss")] if rows else []
 
 
-def _measures(cost: Cost, part: Totals | None = None) -> dict[str, str | None]:
+def _measures(cost: Cost, part: CostTotals | None = None) -> dict[str, str | None]:
     """By column, the cells of a `cost` or of a `part` of its lists. NDCG needs labels."""
     totals = cost if part is None else part
     cells = {"Rows changed": changed_share(totals), "Loss": percent(totals.loss)}

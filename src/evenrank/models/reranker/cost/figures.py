@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
-class Totals:
+class CostTotals:
     """What some lists gave up, against their plain top k.
 
     Attributes:
@@ -32,7 +32,7 @@ class Totals:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PartCost(Totals):
+class PartCost(CostTotals):
     """The cost of one constraint, were it the whole target, and whether it would be met."""
 
     part: str
@@ -40,14 +40,14 @@ class PartCost(Totals):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupCost(Totals):
+class GroupCost(CostTotals):
     """The cost to one user group. None stands for the users of unknown group."""
 
     group: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class FifthCost(Totals):
+class FifthCost(CostTotals):
     """The cost to one fifth of the lists, from 1 for the lowest to 5."""
 
     fifth: int
@@ -63,7 +63,7 @@ class ProviderChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cost(Totals):
+class Cost(CostTotals):
     """The totals of all the lists, and how they divide.
 
     Attributes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.fairness.target import Target
-from evenrank.models.reranker.cost.figures import Totals
+from evenrank.models.reranker.cost.figures import CostTotals
 from evenrank.models.reranker.cost.plain_top import PlainTop
 from evenrank.models.reranker.slots import slot_weights
 from evenrank.models.reranker.tallies import Chosen
@@ -81,12 +81,12 @@ class ListCosts(NamedTuple):
         """bool[lists], whether each has a row before or after."""
         return (self.slots + self.changed) > 0
 
-    def totals(self, among: np.ndarray | slice = slice(None)) -> Totals:
+    def totals(self, among: np.ndarray | slice = slice(None)) -> CostTotals:
         """The cost to all the lists, or to those that `among` picks."""
         some = ListCosts(*(array[among] for array in self))
         gap = some.gap.sum()
         weights = some.ndcg_weights * (some.is_filled & ~np.isnan(some.ndcg_before))
-        return Totals(
+        return CostTotals(
             lists=int(np.count_nonzero(some.is_filled)),
             slots=int(some.slots.sum()),
             rows_changed=int(some.changed.sum()),

@@ -8,7 +8,7 @@ import numpy as np
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.runs import lay_out, places_in_runs
 from evenrank.models.reranker.score_more.guesses import Guesses
-from evenrank.models.reranker.score_more.setting import Setting
+from evenrank.models.reranker.score_more.inputs import WideningInputs
 from evenrank.models.reranker.widening.needs import (
     FloorNeed,
     ItemsNeed,
@@ -54,14 +54,20 @@ class Chooser:
     """
 
     def __init__(
-        self, setting: Setting, asked: Pairs, taken: np.ndarray, breadth: int, *, explores: bool
+        self,
+        inputs: WideningInputs,
+        asked: Pairs,
+        taken: np.ndarray,
+        breadth: int,
+        *,
+        explores: bool,
     ) -> None:
-        self.setting, self.taken = setting, taken
+        self.inputs, self.taken = inputs, taken
         self.breadth, self.explores = breadth, explores
-        is_open, scored = setting.new_pairs.is_open, asked.take(np.isfinite(asked.scores))
+        is_open, scored = inputs.new_pairs.is_open, asked.take(np.isfinite(asked.scores))
         n_items = len(is_open)
-        self.guesses = Guesses.of(setting.profiles, setting.sample, scored, n_items)
-        self.random = np.random.default_rng([setting.seed, breadth, len(asked.lists)])
+        self.guesses = Guesses.of(inputs.profiles, inputs.sample, scored, n_items)
+        self.random = np.random.default_rng([inputs.seed, breadth, len(asked.lists)])
         # An item that the model masks for most lists is likely to be masked for the next one.
         masked = np.bincount(asked.items, np.isinf(asked.scores), n_items)
         is_masked = 2 * masked > np.bincount(asked.items, minlength=n_items)
@@ -85,16 +91,16 @@ class Chooser:
 
     def _for_room(self, need: RoomNeed) -> Iterator[Wish]:
         """Items that have room, for each gap in a list."""
-        is_full = self.setting.is_full[need.lists]
+        is_full = self.inputs.is_full[need.lists]
         need = need._replace(lists=need.lists[is_full], gaps=need.gaps[is_full])
         order = self.order[need.room[self.order] >= 1]
         if not (len(order) and len(need.lists)):
             return
-        lack = np.zeros(len(self.setting.is_full), np.int64)
+        lack = np.zeros(len(self.inputs.is_full), np.int64)
         lack[need.lists] = need.gaps
         total = self.breadth * int(lack.sum())
         # The most promising items are candidates of many lists already, so there must be others.
-        room = np.minimum(need.room, max(lack.sum() // (_VARIETY * self.setting.target.k), 1))
+        room = np.minimum(need.room, max(lack.sum() // (_VARIETY * self.inputs.target.k), 1))
         supply = need._replace(room=room).supply(order, 2 * total)
         lists = np.repeat(need.lists, need.gaps * self.breadth * self._draws(total))
         items = self.random.choice(supply, len(lists))
@@ -119,7 +125,7 @@ class Chooser:
             cheap = takers[: int(total * (1 + self.breadth / 3)) + 1]
             # Twice as many are dealt, to make up for those that are taken.
             items = in_turn(order, owners, 2 * wanted)
-            lists = dealt(len(items), cheap, int(self.random.integers(2**20)), self.setting.seed)
+            lists = dealt(len(items), cheap, int(self.random.integers(2**20)), self.inputs.seed)
             turns = np.arange(len(items))
             lists, items, turns = self._usable(lists, items, turns)
             kept = best_of_each(owners[items], -turns, wanted)
@@ -142,8 +148,8 @@ class Chooser:
 
         The cost is its score less that of a typical new pair in its list.
         """
-        is_counted = np.zeros(len(self.setting.is_full), bool)
-        is_counted[lists] = self.setting.is_full[lists]
+        is_counted = np.zeros(len(self.inputs.is_full), bool)
+        is_counted[lists] = self.inputs.is_full[lists]
         rows = shortage.rows[shortage.is_spare]
         rows = rows[is_counted[shortage.lists.queries[rows]]]
         takers = shortage.lists.queries[rows]
@@ -153,16 +159,16 @@ class Chooser:
 
     def _has_room(self, shortage: Shortage) -> np.ndarray:
         """bool[items], whether the chosen rows leave it any capacity."""
-        catalogue, capacity = self.setting.new_pairs.market.catalogue, self.setting.target.capacity
+        catalogue, capacity = self.inputs.new_pairs.market.catalogue, self.inputs.target.capacity
         if not (catalogue and capacity):
-            return self.setting.new_pairs.is_open
+            return self.inputs.new_pairs.is_open
         limits = catalogue.limits(capacity)
         chosen = np.asarray(shortage.lists.items)[shortage.rows]
         return np.bincount(chosen, minlength=len(limits)) < limits
 
     def _usable(self, lists: np.ndarray, items: np.ndarray, *more: np.ndarray) -> list[np.ndarray]:
         """These arrays with each new pair once, if it may be added and the cap has use for it."""
-        new_pairs, capped = self.setting.new_pairs, self.setting.capped
+        new_pairs, capped = self.inputs.new_pairs, self.inputs.capped
         keys, first = np.unique(pair_keys(lists, items), return_index=True)
         first = first[~are_among(keys, self.taken)]
         if (providers := new_pairs.market.providers) is not None and len(capped):

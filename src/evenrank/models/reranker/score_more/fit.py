@@ -16,8 +16,8 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.score_more.added_rows import AddedRows
+from evenrank.models.reranker.score_more.inputs import WideningInputs
 from evenrank.models.reranker.score_more.new_pairs import NewPairs
-from evenrank.models.reranker.score_more.setting import Setting
 from evenrank.models.reranker.score_more.source import UserSource
 from evenrank.models.reranker.score_more.user_model import ScoreMore, UserModel
 from evenrank.models.reranker.widening.search import BREADTHS, Attempt, PoolSearch
@@ -86,7 +86,7 @@ def meet_by_scoring_more(
         lower_is_better=lists.lower_is_better,
         most_pairs=max(len(lists), _PAIRS_PER_SLOT * target.k * lists.n_queries),
     )
-    source = UserSource(Setting(new_pairs=new_pairs, model=model, target=target, seed=seed))
+    source = UserSource(WideningInputs(new_pairs=new_pairs, model=model, target=target, seed=seed))
     for breadth in BREADTHS:
         source = source.deepened(breadth)
     # With nothing added, the first solve is just the one that there would be without `score_more`.
@@ -97,7 +97,7 @@ def meet_by_scoring_more(
         return result
     offered, rows = kept.source.as_scored, result.rows
     if history is None and np.isfinite(kept.source.asked.scores).all():
-        _note_outscoring(offered, rows[rows >= len(lists)], source.setting.last_insiders)
+        _note_outscoring(offered, rows[rows >= len(lists)], source.inputs.last_insiders)
     if not target.by_position:
         scores = offered.order if offered.fine_scores is None else offered.fine_scores
         rows = rows[np.lexsort([-scores[rows], offered.queries[rows]])]

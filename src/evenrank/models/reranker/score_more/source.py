@@ -13,7 +13,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
 from evenrank.models.reranker.score_more.chooser import Chooser, Wish
-from evenrank.models.reranker.score_more.setting import Setting
+from evenrank.models.reranker.score_more.inputs import WideningInputs
 from evenrank.models.reranker.slots import Cap, Slots, gather
 from evenrank.models.reranker.widening.needs import Need, RoomNeed
 from evenrank.models.reranker.widening.pairs import Pairs, are_among, pair_keys
@@ -29,7 +29,7 @@ _NO_PAIRS = Pairs(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
 class UserSource:
     """A `PairSource`. `asked` has the new pairs so far, at −inf if they may not be shown."""
 
-    setting: Setting
+    inputs: WideningInputs
     asked: Pairs = _NO_PAIRS
 
     @cached_property
@@ -40,13 +40,13 @@ class UserSource:
     @cached_property
     def as_scored(self) -> Candidates:
         """The table's rows and the added ones, with the scores that they were given."""
-        own, added = self.setting.new_pairs.own, self.added
+        own, added = self.inputs.new_pairs.own, self.added
         if not len(added.lists):
             return own
-        lists = self.setting.new_pairs.candidates(added)
+        lists = self.inputs.new_pairs.candidates(added)
         if own.fine_scores is None:
             return lists
-        last = self.setting.last_insiders[added.lists]
+        last = self.inputs.last_insiders[added.lists]
         fine = added.scores - own.order[last] + own.fine_scores[last]
         return replace(lists, fine_scores=np.append(own.fine_scores, fine))
 
@@ -57,12 +57,12 @@ class UserSource:
         So the lists before the fix stay the user's own, and a pair comes in only where the target
         needs it. Those that score higher keep their order, within a narrow margin.
         """
-        lists, n_own = self.as_scored, len(self.setting.new_pairs.own)
+        lists, n_own = self.as_scored, len(self.inputs.new_pairs.own)
         if len(lists) == n_own:
             return lists
         scores = (lists.order if lists.fine_scores is None else lists.fine_scores).copy()
-        last = scores[self.setting.last_insiders[self.added.lists]]
-        spreads = self.setting.profiles.spreads[self.added.lists]
+        last = scores[self.inputs.last_insiders[self.added.lists]]
+        spreads = self.inputs.profiles.spreads[self.added.lists]
         excess = (scores[n_own:] - last) / spreads + _MARGIN
         squeezed = last - spreads * _MARGIN / (1 + np.maximum(excess, 0))
         squeezed = np.minimum(squeezed, np.nextafter(last, -np.inf))
@@ -71,11 +71,11 @@ class UserSource:
 
     @property
     def market(self) -> Marketplace:
-        return self.setting.new_pairs.market
+        return self.inputs.new_pairs.market
 
     @property
     def is_open(self) -> np.ndarray:
-        return self.setting.new_pairs.is_open
+        return self.inputs.new_pairs.is_open
 
     def widened(self, shortage: Shortage, breadth: int) -> "UserSource":
         """With up to `breadth` new pairs for each slot that is lacking, in each of a few calls."""
@@ -83,12 +83,12 @@ class UserSource:
 
     def deepened(self, breadth: int) -> "UserSource":
         """With pairs for the lists that a cap or sold-out items leave short."""
-        setting, lists = self.setting, self.lists
+        inputs, lists = self.inputs, self.lists
         assert lists.items is not None
-        order, _, _, lengths = gather(lists, setting.seed, setting.target)
-        cap = Cap.of(lists, setting.target, order)
-        gaps = setting.target.k - Slots(lengths, setting.target.k, 1, cap).lengths
-        short = np.flatnonzero(gaps * setting.is_full)
+        order, _, _, lengths = gather(lists, inputs.seed, inputs.target)
+        cap = Cap.of(lists, inputs.target, order)
+        gaps = inputs.target.k - Slots(lengths, inputs.target.k, 1, cap).lengths
+        short = np.flatnonzero(gaps * inputs.is_full)
         if not len(short):
             return self
         need = RoomNeed(short, gaps[short], np.full(len(self.is_open), np.inf))
@@ -96,11 +96,11 @@ class UserSource:
 
     def completed(self) -> "UserSource":
         """With every pair, if the bound on their number allows it."""
-        lists, items = np.flatnonzero(self.setting.is_full), np.flatnonzero(self.is_open)
-        if len(lists) * len(items) > len(self.taken) + self.setting.model.pairs_left:
+        lists, items = np.flatnonzero(self.inputs.is_full), np.flatnonzero(self.is_open)
+        if len(lists) * len(items) > len(self.taken) + self.inputs.model.pairs_left:
             return self
         lists, items = np.repeat(lists, len(items)), np.tile(items, len(lists))
-        allowed = self.setting.new_pairs.may_add(lists, items)
+        allowed = self.inputs.new_pairs.may_add(lists, items)
         lists, items = lists[allowed], items[allowed]
         return self._asking([Wish(lists, items, np.zeros(len(lists), int), np.ones(1))])
 
@@ -108,16 +108,16 @@ class UserSource:
     def taken(self) -> np.ndarray:
         """The sorted keys of the pairs that are not to be asked for."""
         asked = pair_keys(self.asked.lists, self.asked.items)
-        return np.sort(np.append(self.setting.new_pairs.given, asked), kind="stable")
+        return np.sort(np.append(self.inputs.new_pairs.given, asked), kind="stable")
 
     def _meeting(self, needs: list[Need], shortage: Shortage | None, breadth: int) -> "UserSource":
         """After a few calls for these needs. Those for room alone can do without a `shortage`."""
-        source, model = self, self.setting.model
+        source, model = self, self.inputs.model
         for call in range(_CALLS):
             # Later calls only lower the cost, so they leave half of the bound to meet the target.
             if not needs or model.pairs_left <= (model.most_pairs // 2 if call else 0):
                 break
-            chooser = Chooser(self.setting, source.asked, source.taken, breadth, explores=call == 0)
+            chooser = Chooser(self.inputs, source.asked, source.taken, breadth, explores=call == 0)
             wishes = [wish for need in needs for wish in chooser.wishes(need, shortage)]
             if not wishes:
                 break
@@ -129,7 +129,7 @@ class UserSource:
 
         If the bound does not allow them all, each owner gets a like part of its own.
         """
-        setting, model = self.setting, self.setting.model
+        inputs, model = self.inputs, self.inputs.model
         urgency = np.concatenate([wish.urgency for wish in wishes])
         order = np.argsort(urgency, kind="stable")
         keys = np.concatenate([pair_keys(wish.lists, wish.items) for wish in wishes])[order]
@@ -137,8 +137,8 @@ class UserSource:
         first = first[~are_among(keys[first], self.taken)]
         pairs = Pairs(keys[first] >> 32, keys[first] & 0xFFFFFFFF, urgency[order[first]])
         if len(pairs.lists) and not model.pairs_scored:
-            typical = float(np.median(setting.profiles.spreads))
-            model.check_scale(setting.new_pairs.own, typical, setting.seed)
+            typical = float(np.median(inputs.profiles.spreads))
+            model.check_scale(inputs.new_pairs.own, typical, inputs.seed)
         # Half is kept for a miss, but never at the price of one pair for each slot.
         count = max(model.pairs_left // 2, int(np.count_nonzero(pairs.scores < 1)))
         pairs = pairs.take(np.arange(min(count, model.pairs_left, len(pairs.lists))))
@@ -146,5 +146,5 @@ class UserSource:
             return self
         pairs = pairs.take(np.lexsort([pairs.items, pairs.lists]))
         pairs = pairs._replace(scores=model.scores(pairs.lists, pairs.items))
-        pairs.scores[~setting.new_pairs.meet_condition(pairs, are_scored=True)] = -np.inf
-        return UserSource(setting, Pairs.joined([self.asked, pairs]))
+        pairs.scores[~inputs.new_pairs.meet_condition(pairs, are_scored=True)] = -np.inf
+        return UserSource(inputs, Pairs.joined([self.asked, pairs]))

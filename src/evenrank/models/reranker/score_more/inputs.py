@@ -19,7 +19,7 @@ _SAMPLED = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class WideningInputs:
     """The table's pairs and the user's model, with what follows from the candidates alone."""
 
     new_pairs: NewPairs
