@@ -77,11 +77,17 @@ def named_providers(table: CandidateTable, lists: Candidates) -> Providers | Non
         return Providers.of(lists)
     with suppress(InputError), warnings.catch_warnings():
         warnings.simplefilter("ignore", EvenrankWarning)
-        own = table.grouped(Roles(provider=column), 0)
-        if len(lists) == len(own) or own.providers is None or own.catalogue is None:
-            return Providers.of(own)
+        table_lists = table.grouped(Roles(provider=column), 0)
+        if (
+            len(lists) == len(table_lists)
+            or table_lists.providers is None
+            or table_lists.catalogue is None
+        ):
+            return Providers.of(table_lists)
         # The rows that `score_more` added have their items' providers.
-        added = np.asarray(lists.items)[len(own) :]
-        of_items = own.catalogue.pairs.sole_providers(AddedRows(table).item_ids)
-        return Providers(np.append(own.providers, of_items[added]), own.catalogue.provider_ids)
+        added = np.asarray(lists.items)[len(table_lists) :]
+        of_items = table_lists.catalogue.pairs.sole_providers(AddedRows(table).item_ids)
+        return Providers(
+            np.append(table_lists.providers, of_items[added]), table_lists.catalogue.provider_ids
+        )
     return None

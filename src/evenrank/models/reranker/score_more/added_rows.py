@@ -35,12 +35,16 @@ class AddedRows:
         self.table, self._main, self._roles = table, table.reader.main, table.roles
         listed = table.reader.items
         self._item_key = side_key(listed, "item", table.item_ids.name)
-        own, keys = table.item_ids, listed[self._item_key]
-        if own.dtype.is_integer() and keys.dtype.is_integer():
+        table_ids, keys = table.item_ids, listed[self._item_key]
+        if table_ids.dtype.is_integer() and keys.dtype.is_integer():
             # A type that was narrowed to fit the candidates may not hold the other ids.
-            is_narrow = keys.cast(own.dtype, strict=False).null_count() > keys.null_count()
-            own = own.cast(pl.Int64) if is_narrow and own.dtype != pl.UInt64 else own
-        self.item_ids = extend_ids(own, keys)
+            is_narrow = keys.cast(table_ids.dtype, strict=False).null_count() > keys.null_count()
+            table_ids = (
+                table_ids.cast(pl.Int64)
+                if is_narrow and table_ids.dtype != pl.UInt64
+                else table_ids
+            )
+        self.item_ids = extend_ids(table_ids, keys)
         self._first_rows = np.zeros(table.candidates.n_queries, np.int64)
         self._first_rows[table.candidates.queries[::-1]] = table.rows[::-1]
 
@@ -66,18 +70,18 @@ class AddedRows:
         """
         table, is_added = self.table, rows >= len(self.table.rows)
         names = table.names_beside_rank()
-        own = with_ranks(table.source, table.rows[rows[~is_added]], ranks[~is_added], names)
+        kept = with_ranks(table.source, table.rows[rows[~is_added]], ranks[~is_added], names)
         places = np.argsort(np.argsort(is_added, kind="stable"))
         cells = {
             new: added.get_column(str(old), default=pl.Series([None] * added.height))
             for old, new in names.items()
             if old != ADDED
         }
-        if isinstance(own, pl.DataFrame):
-            columns = [_stacked(own[name], cells[name]).gather(places) for name in cells]
+        if isinstance(kept, pl.DataFrame):
+            columns = [_stacked(kept[name], cells[name]).gather(places) for name in cells]
             return pl.DataFrame([*columns, pl.Series(ADDED, is_added), pl.Series("rank", ranks)])
-        stacked = {name: _stacked_pandas(own[name], cells[name]).take(places) for name in cells}
-        frame = type(own)({name: each.reset_index(drop=True) for name, each in stacked.items()})
+        stacked = {name: _stacked_pandas(kept[name], cells[name]).take(places) for name in cells}
+        frame = type(kept)({name: each.reset_index(drop=True) for name, each in stacked.items()})
         return frame.assign(**{ADDED: is_added, "rank": ranks})
 
     @cached_property
@@ -123,13 +127,13 @@ class AddedRows:
 
     def _repeats(self, name: str, by_item: pl.Series) -> bool:
         """Whether a column has its items' cells. A label or one user's own price does not."""
-        own = self._main[name].gather(self.table.rows)
-        listed = _fitted(by_item, own).gather(np.asarray(self.table.candidates.items))
-        is_stated = own.is_not_null()
-        own, listed = own.filter(is_stated), listed.filter(is_stated)
-        if own.dtype.is_nested() or own.dtype == pl.Object:
-            return own.equals(listed)
-        return bool(len(own)) and as_text(own).equals(as_text(listed))
+        column = self._main[name].gather(self.table.rows)
+        listed = _fitted(by_item, column).gather(np.asarray(self.table.candidates.items))
+        is_stated = column.is_not_null()
+        column, listed = column.filter(is_stated), listed.filter(is_stated)
+        if column.dtype.is_nested() or column.dtype == pl.Object:
+            return column.equals(listed)
+        return bool(len(column)) and as_text(column).equals(as_text(listed))
 
     def _sources(self, names: Iterable[str]) -> list[str]:
         """The table's own columns among these, and among those that they are derived from."""
@@ -148,31 +152,31 @@ def _fitted(cells: pl.Series, column: pl.Series) -> pl.Series:
     return cells
 
 
-def _stacked(own: pl.Series, added: pl.Series) -> pl.Series:
+def _stacked(column: pl.Series, added: pl.Series) -> pl.Series:
     """A column's own cells and then the added ones, in its own type if they allow."""
     if added.null_count() == len(added):
-        return own.extend_constant(None, len(added))
-    if (added := _fitted(added, own)).dtype == own.dtype:
-        return own.clone().append(added)
-    if own.dtype.is_numeric() and added.dtype.is_numeric():
-        wider = pl.Float64 if own.dtype.is_float() or added.dtype.is_float() else pl.Int64
-        return own.cast(wider).append(added.cast(wider))
-    return stack_ids([own, added])
+        return column.extend_constant(None, len(added))
+    if (added := _fitted(added, column)).dtype == column.dtype:
+        return column.clone().append(added)
+    if column.dtype.is_numeric() and added.dtype.is_numeric():
+        wider = pl.Float64 if column.dtype.is_float() or added.dtype.is_float() else pl.Int64
+        return column.cast(wider).append(added.cast(wider))
+    return stack_ids([column, added])
 
 
-def _stacked_pandas(own: "pd.Series", added: pl.Series) -> "pd.Series":
+def _stacked_pandas(column: "pd.Series", added: pl.Series) -> "pd.Series":
     """As `_stacked`. Categories grow, and integers and flags get the type that can be empty."""
     import pandas as pd
 
     if not len(added):
-        return own
-    if isinstance(own.dtype, pd.CategoricalDtype):
+        return column
+    if isinstance(column.dtype, pd.CategoricalDtype):
         values = pd.Index(added.drop_nulls().unique(maintain_order=True).to_list())
-        own = own.cat.add_categories(values[~values.isin(own.cat.categories)])
-    elif isinstance(own.dtype, np.dtype) and own.dtype.kind in "iub" and added.null_count():
-        own = own.convert_dtypes()
+        column = column.cat.add_categories(values[~values.isin(column.cat.categories)])
+    elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "iub" and added.null_count():
+        column = column.convert_dtypes()
     try:
-        cells = pd.Series(added.to_list(), dtype=own.dtype)
+        cells = pd.Series(added.to_list(), dtype=column.dtype)
     except (TypeError, ValueError, OverflowError):
         cells = pd.Series(added.to_list())
-    return pd.concat([own, cells])
+    return pd.concat([column, cells])

@@ -106,9 +106,9 @@ def _bases(profiles: Profiles, scored: Pairs) -> np.ndarray:
     traits = np.column_stack([spreads, np.ones(len(lowest)), lowest - np.median(lowest)])
     traits /= spreads[:, None]
     trend = traits @ np.linalg.lstsq(traits[lists], depths, rcond=None)[0]
-    own = np.bincount(lists, depths - trend[lists], len(lowest))
+    residuals = np.bincount(lists, depths - trend[lists], len(lowest))
     counts = np.bincount(lists, minlength=len(lowest))
-    return lowest + spreads * (trend + own / (counts + _SHRINKAGE))
+    return lowest + spreads * (trend + residuals / (counts + _SHRINKAGE))
 
 
 def _ridge(

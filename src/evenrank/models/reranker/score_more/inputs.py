@@ -30,11 +30,11 @@ class WideningInputs:
     @cached_property
     def offered(self) -> Pairs:
         """The candidates that are not masked, in an order that does not depend on the table's."""
-        own = self.new_pairs.own
-        assert own.items is not None and own.tie_keys is not None
-        rows = np.flatnonzero(np.isfinite(own.order))
-        rows = rows[np.argsort(draws_for(own.tie_keys[rows], self.seed))]
-        return Pairs(own.queries[rows], own.items[rows], own.order[rows])
+        table_lists = self.new_pairs.table_lists
+        assert table_lists.items is not None and table_lists.tie_keys is not None
+        rows = np.flatnonzero(np.isfinite(table_lists.order))
+        rows = rows[np.argsort(draws_for(table_lists.tie_keys[rows], self.seed))]
+        return Pairs(table_lists.queries[rows], table_lists.items[rows], table_lists.order[rows])
 
     @cached_property
     def sample(self) -> Pairs:
@@ -44,35 +44,35 @@ class WideningInputs:
 
     @cached_property
     def profiles(self) -> Profiles:
-        shape = self.new_pairs.own.n_queries, len(self.new_pairs.is_open)
+        shape = self.new_pairs.table_lists.n_queries, len(self.new_pairs.is_open)
         return Profiles.of(self.offered, *shape, self.seed)
 
     @cached_property
     def is_full(self) -> np.ndarray:
         """bool[lists], whether it has k candidates. A shorter one would grow, so it gets none."""
-        own = self.new_pairs.own
-        return np.bincount(self.offered.lists, minlength=own.n_queries) >= self.target.k
+        table_lists = self.new_pairs.table_lists
+        return np.bincount(self.offered.lists, minlength=table_lists.n_queries) >= self.target.k
 
     @cached_property
     def last_insiders(self) -> np.ndarray:
         """int[lists], the weakest row of its top k, with or without its sold-out rows."""
-        own, rows = self.new_pairs.own, []
+        table_lists, rows = self.new_pairs.table_lists, []
         for target in (None, self.target):
-            order, scores, draws, lengths = gather(own, self.seed, target)
+            order, scores, draws, lengths = gather(table_lists, self.seed, target)
             rows.append(order[Slots(lengths, self.target.k, 1).fill(scores, draws)])
         top = np.concatenate(rows)
-        top = top[np.argsort(-own.order[top], kind="stable")]
-        last = np.zeros(own.n_queries, np.int64)
-        last[own.queries[top]] = top
+        top = top[np.argsort(-table_lists.order[top], kind="stable")]
+        last = np.zeros(table_lists.n_queries, np.int64)
+        last[table_lists.queries[top]] = top
         return last
 
     @cached_property
     def capped(self) -> np.ndarray:
         """The sorted keys of each list and provider + 1 of which it has all the cap can use."""
-        own = self.new_pairs.own
-        order = gather(own, self.seed, self.target)[0]
-        if not (cap := Cap.of(own, self.target, order)).most:
+        table_lists = self.new_pairs.table_lists
+        order = gather(table_lists, self.seed, self.target)[0]
+        if not (cap := Cap.of(table_lists, self.target, order)).most:
             return np.zeros(0, np.int64)
-        keys = pair_keys(own.queries[order], cap.providers + 1)[cap.providers != UNKNOWN]
+        keys = pair_keys(table_lists.queries[order], cap.providers + 1)[cap.providers != UNKNOWN]
         keys, counts = np.unique(keys, return_counts=True)
         return keys[counts >= cap.most]

@@ -39,7 +39,7 @@ class NewPairs:
     Attributes:
         rows: Gives pairs the table's columns.
         market: All the items, and a user for each list.
-        own: The `lists` in that market.
+        table_lists: The `lists` in that market.
         is_open: bool[items], whether it may be added to a list.
     """
 
@@ -56,10 +56,10 @@ class NewPairs:
         self.is_open = np.bincount(self._listed, minlength=len(item_ids)) > 0
         catalogue = lists.catalogue and self._catalogue(lists.catalogue, target)
         categories = lists.categories and self._categories(lists.categories, target)
-        self.own = replace(lists, catalogue=catalogue)
+        self.table_lists = replace(lists, catalogue=catalogue)
         if lists.categories and categories:
-            self.own = replace(
-                self.own, categories=replace(categories, codes=lists.categories.codes)
+            self.table_lists = replace(
+                self.table_lists, categories=replace(categories, codes=lists.categories.codes)
             )
         a_row = np.zeros(lists.n_queries, np.int64)
         a_row[lists.queries] = np.arange(len(lists))
@@ -76,7 +76,11 @@ class NewPairs:
     @cached_property
     def given(self) -> np.ndarray:
         """The sorted keys of the pairs that the table has, also in rows that `where` left out."""
-        keys, rewriter, roles = self.own.pairs, self._table.reader.rewriter, self._table.roles
+        keys, rewriter, roles = (
+            self.table_lists.pairs,
+            self._table.reader.rewriter,
+            self._table.roles,
+        )
         if rewriter is not None and (filtered := rewriter.filtered) is not None:
             lists = lookup_ids(self._table.query_ids, filtered.frame[str(roles.query)])
             items = lookup_ids(self.market.items, filtered.frame[str(roles.item)])
@@ -102,10 +106,10 @@ class NewPairs:
 
     def candidates(self, added: Pairs) -> Candidates:
         """The table's own rows, followed by these pairs."""
-        own, table = self.own, self._table
+        table_lists, table = self.table_lists, self._table
         new = self.market.describe(
-            Candidates(queries=added.lists, n_queries=own.n_queries, items=added.items),
-            np.arange(own.n_queries),
+            Candidates(queries=added.lists, n_queries=table_lists.n_queries, items=added.items),
+            np.arange(table_lists.n_queries),
         )
 
         def joined(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
@@ -118,28 +122,30 @@ class NewPairs:
                 return None
             return replace(first, codes=np.append(first.codes, second.codes), parts=())
 
-        categories = own.categories
+        categories = table_lists.categories
         if categories and new.categories:
             categories = replace(
                 categories, codes=np.append(categories.codes, new.categories.codes)
             )
         return Candidates(
-            queries=np.append(own.queries, added.lists.astype(own.queries.dtype)),
-            n_queries=own.n_queries,
-            items=joined(own.items, added.items),
-            scores=np.append(own.order, added.scores),
-            lower_is_better=own.lower_is_better,
-            masked=joined(own.masked, np.zeros(len(new), bool)),
-            is_added=np.arange(len(own) + len(new)) >= len(own),
-            tie_keys=joined(own.tie_keys, pair_tie_keys(table.query_ids, self.market.items, new)),
-            groups=with_codes(own.groups, new.groups),
-            segments=with_codes(own.segments, new.segments),
+            queries=np.append(table_lists.queries, added.lists.astype(table_lists.queries.dtype)),
+            n_queries=table_lists.n_queries,
+            items=joined(table_lists.items, added.items),
+            scores=np.append(table_lists.order, added.scores),
+            lower_is_better=table_lists.lower_is_better,
+            masked=joined(table_lists.masked, np.zeros(len(new), bool)),
+            is_added=np.arange(len(table_lists) + len(new)) >= len(table_lists),
+            tie_keys=joined(
+                table_lists.tie_keys, pair_tie_keys(table.query_ids, self.market.items, new)
+            ),
+            groups=with_codes(table_lists.groups, new.groups),
+            segments=with_codes(table_lists.segments, new.segments),
             categories=categories,
-            providers=joined(own.providers, new.providers),
-            catalogue=own.catalogue,
-            user_groups=own.user_groups,
-            users=own.users,
-            cut_at=own.cut_at,
+            providers=joined(table_lists.providers, new.providers),
+            catalogue=table_lists.catalogue,
+            user_groups=table_lists.user_groups,
+            users=table_lists.users,
+            cut_at=table_lists.cut_at,
         )
 
     @cached_property
@@ -211,18 +217,22 @@ class NewPairs:
             self.is_open &= providers != UNKNOWN
         return providers
 
-    def _groups(self, own: Groups) -> Groups:
-        """Each item's, under the names of the table's `own`."""
+    def _groups(self, table_lists: Groups) -> Groups:
+        """Each item's, under the names of the table's `table_lists`."""
         reader = self._table.reader
         columns = [self.rows.of_items(self._items, name) for name in reader.roles.group]
         stated = [column for column in columns if column is not None]
         groups = reader.groups(stated, True, min_groups=0) if len(stated) == len(columns) else None
         if groups is None:  # They are only reported on.
-            return Groups(np.full(len(self.is_open), UNKNOWN, np.int32), own.names, own.attribute)
-        return replace(groups.spelt_as(own.names).recode(own.names), parts=())
+            return Groups(
+                np.full(len(self.is_open), UNKNOWN, np.int32),
+                table_lists.names,
+                table_lists.attribute,
+            )
+        return replace(groups.spelt_as(table_lists.names).recode(table_lists.names), parts=())
 
-    def _categories(self, own: Categories, target: Target) -> Categories:
-        """Each item's, with the table's `own` sets first.
+    def _categories(self, table_lists: Categories, target: Target) -> Categories:
+        """Each item's, with the table's `table_lists` sets first.
 
         An item of a category that no candidate has is closed, as equity would then cover that too.
         """
@@ -231,7 +241,7 @@ class NewPairs:
         found = encode_categories(category_text(cells))
         equity = target.find(Equity)
         if not (equity and equity.only_categories):
-            is_new = match_names(found.names, own.names) == UNKNOWN
+            is_new = match_names(found.names, table_lists.names) == UNKNOWN
             self.is_open &= (found.membership[:, is_new].sum(axis=1) == 0)[found.codes]
             if is_new.any() and len(target.tallied) > 1:
                 note(
@@ -240,6 +250,8 @@ class NewPairs:
                     f"equity's categories with {option('only_categories')}"
                 )
         # Code -1 selects the empty column that is added.
-        sets = np.pad(found.membership, ((0, 0), (0, 1)))[:, match_names(own.names, found.names)]
-        codes = found.codes + np.int32(len(own.membership))
-        return Categories(codes, np.vstack([own.membership, sets]), own.names)
+        sets = np.pad(found.membership, ((0, 0), (0, 1)))[
+            :, match_names(table_lists.names, found.names)
+        ]
+        codes = found.codes + np.int32(len(table_lists.membership))
+        return Categories(codes, np.vstack([table_lists.membership, sets]), table_lists.names)

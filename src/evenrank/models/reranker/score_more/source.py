@@ -40,15 +40,15 @@ class UserSource:
     @cached_property
     def as_scored(self) -> Candidates:
         """The table's rows and the added ones, with the scores that they were given."""
-        own, added = self.inputs.new_pairs.own, self.added
+        table_lists, added = self.inputs.new_pairs.table_lists, self.added
         if not len(added.lists):
-            return own
+            return table_lists
         lists = self.inputs.new_pairs.candidates(added)
-        if own.fine_scores is None:
+        if table_lists.fine_scores is None:
             return lists
         last = self.inputs.last_insiders[added.lists]
-        fine = added.scores - own.order[last] + own.fine_scores[last]
-        return replace(lists, fine_scores=np.append(own.fine_scores, fine))
+        fine = added.scores - table_lists.order[last] + table_lists.fine_scores[last]
+        return replace(lists, fine_scores=np.append(table_lists.fine_scores, fine))
 
     @cached_property
     def lists(self) -> Candidates:
@@ -57,16 +57,16 @@ class UserSource:
         So the lists before the fix stay the user's own, and a pair comes in only where the target
         needs it. Those that score higher keep their order, within a narrow margin.
         """
-        lists, n_own = self.as_scored, len(self.inputs.new_pairs.own)
-        if len(lists) == n_own:
+        lists, n_table_rows = self.as_scored, len(self.inputs.new_pairs.table_lists)
+        if len(lists) == n_table_rows:
             return lists
         scores = (lists.order if lists.fine_scores is None else lists.fine_scores).copy()
         last = scores[self.inputs.last_insiders[self.added.lists]]
         spreads = self.inputs.profiles.spreads[self.added.lists]
-        excess = (scores[n_own:] - last) / spreads + _MARGIN
+        excess = (scores[n_table_rows:] - last) / spreads + _MARGIN
         squeezed = last - spreads * _MARGIN / (1 + np.maximum(excess, 0))
         squeezed = np.minimum(squeezed, np.nextafter(last, -np.inf))
-        scores[n_own:] = np.where(excess > 0, squeezed, scores[n_own:])
+        scores[n_table_rows:] = np.where(excess > 0, squeezed, scores[n_table_rows:])
         return replace(lists, fine_scores=scores)
 
     @property
@@ -138,7 +138,7 @@ class UserSource:
         pairs = Pairs(keys[first] >> 32, keys[first] & 0xFFFFFFFF, urgency[order[first]])
         if len(pairs.lists) and not model.pairs_scored:
             typical = float(np.median(inputs.profiles.spreads))
-            model.check_scale(inputs.new_pairs.own, typical, inputs.seed)
+            model.check_scale(inputs.new_pairs.table_lists, typical, inputs.seed)
         # Half is kept for a miss, but never at the price of one pair for each slot.
         count = max(model.pairs_left // 2, int(np.count_nonzero(pairs.scores < 1)))
         pairs = pairs.take(np.arange(min(count, model.pairs_left, len(pairs.lists))))

@@ -74,8 +74,8 @@ def solve_flow(
         if gap <= _CLOSE_ENOUGH * abs(loss) + network.unit * np.count_nonzero(best != is_chosen):
             break
     if _is_over(problem, is_chosen).any():
-        is_own = problem.marked(problem.choose(scores, multipliers))
-        is_chosen = _recounted(terms, is_chosen, is_own, is_free)
+        is_preferred = problem.marked(problem.choose(scores, multipliers))
+        is_chosen = _recounted(terms, is_chosen, is_preferred, is_free)
     return np.flatnonzero(is_chosen), replace(dual, multipliers=multipliers)
 
 
@@ -110,8 +110,8 @@ def limit_under_capacities(
         network = Network(terms, is_chosen, is_free)
         choices = [network.solve()]
         if problem.slots.cap.most and _is_over(problem, choices[0]).any():
-            own = problem.choose(scores, network.multipliers(dual.multipliers))
-            choices.append(_recounted(terms, choices[0], problem.marked(own), is_free))
+            preferred = problem.choose(scores, network.multipliers(dual.multipliers))
+            choices.append(_recounted(terms, choices[0], problem.marked(preferred), is_free))
         limits = [
             limit.allowing(problem.list_of_row, rows)
             for rows in map(np.flatnonzero, choices)
@@ -129,18 +129,18 @@ def _is_over(problem: SelectionProblem, is_chosen: np.ndarray) -> np.ndarray:
 
 
 def _recounted(
-    terms: FlowTerms, is_chosen: np.ndarray, is_own: np.ndarray, is_free: np.ndarray
+    terms: FlowTerms, is_chosen: np.ndarray, is_preferred: np.ndarray, is_free: np.ndarray
 ) -> np.ndarray:
     """The flow's choice, solved again while a cap hides some of a list's changes from its limit.
 
-    Such a list starts anew from `is_own`, the choice that it would make by itself.
+    Such a list starts anew from `is_preferred`, the choice that it would make by itself.
     """
     problem = terms.problem
     is_strict = np.zeros(len(problem.slots.lengths), bool)
     for turn in range(_STRICT_ROUNDS + 1):
         if not (is_over := _is_over(problem, is_chosen) & ~is_strict).any():
             break
-        start = np.where(is_over[problem.list_of_row], is_own, is_chosen)
+        start = np.where(is_over[problem.list_of_row], is_preferred, is_chosen)
         is_free = is_free | (start != is_chosen)
         is_strict |= is_over | (turn == _STRICT_ROUNDS)
         is_chosen = Network(terms, start, is_free, is_strict).solve()
